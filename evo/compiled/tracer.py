@@ -47,7 +47,7 @@ class Tracer:
     def __init__(self, channel: Channel) -> None:
         pass
 
-    def warm(self, target: str) -> None:
+    def warm(self, target: str, compiles: bool) -> None:
         pass
 
     def trace(self, problem: Any, suffix: str) -> Any:

@@ -44,6 +44,11 @@ class Bench:
         self._examiner: Process | None = None
         self._runners: dict[str, Process] = {}
         self._baselines: dict[str, Program] = {}
+        self._compiler: Process | None = None
+
+    def expect_compile(self) -> None:
+        """torch.compile takes as long to import as a survey does, so the two can overlap."""
+        self._compiler = self._crew.compiling_runner(self._compile_cache)
 
     def survey(self) -> TaskReport:
         """Does the task run, repeat, and depend on its input?"""
@@ -65,6 +70,8 @@ class Bench:
     def time_baselines(self, baselines: Sequence[Program]) -> dict[str, Verdict]:
         """Returns the verdicts on those that failed."""
         self._admit(Program("idle"))
+        if self._compiler:
+            self._compiler.answer()
         with self._silence():
             self._ask("idle", "learn_overhead")
         self._dismiss("idle")
@@ -127,6 +134,7 @@ class Bench:
         self.rest()  # the tracer makes inputs of its own
         seconds, noisy = self._settings.build_seconds, self._crew.target.shares_cores
         with self._crew.compiling_runner(self._compile_cache, _TRACER) as tracer, quiet.making_noise(noisy):
+            tracer.answer()
             try:
                 found = tracer.call("trace", seconds, problem=encode(self.problem), suffix=suffix)
                 if not isinstance(found, str):
@@ -146,9 +154,9 @@ class Bench:
 
     def close(self) -> None:
         """End its processes. What was learnt stays, and they start again when they are needed."""
-        for process in filter(None, (self._examiner, *self._runners.values())):
+        for process in filter(None, (self._examiner, self._compiler, *self._runners.values())):
             self._crew.retire(process)
-        self._examiner = None
+        self._examiner = self._compiler = None
         self._runners.clear()
 
     @property
@@ -181,7 +189,9 @@ class Bench:
         self._open()
         role: Role = program.role
         if role == "compile":
-            runner = self._runners[role] = self._crew.compiling_runner(self._compile_cache)
+            runner = self._runners[role] = self._compiler or self._crew.compiling_runner(self._compile_cache)
+            self._compiler = None
+            runner.answer()
         else:
             runner = self._runners[role] = self._crew.runner()
         arguments = {"program": encode(program), "seconds": seconds or self._settings.build_seconds}

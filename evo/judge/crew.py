@@ -1,6 +1,5 @@
 """The confined processes of one judge."""
 
-import contextlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,9 +7,10 @@ import psutil
 
 from evo import cores
 from evo.codec import decode
+from evo.errors import EvoError, Fault
 from evo.judge.settings import JudgeSettings
 from evo.sandbox.channel import Closed, Raised
-from evo.sandbox.process import START_SECONDS, ForkServer, Process
+from evo.sandbox.process import ForkServer, Process
 from evo.targets import Device, Target
 
 _EXAMINER = "evo.judge.examiner.service:Examiner"
@@ -31,7 +31,6 @@ class Crew:
         modules = [service.partition(":")[0] for service in (_EXAMINER, _RUNNER)]
         self.server = ForkServer(modules, confined=self.confined)
         self._spare: Process | None = None
-        self._warming = False
         self._dying: list[Process] = []
 
     def probe(self) -> Device:
@@ -55,21 +54,21 @@ class Crew:
         return self._warm(self.spawn(_EXAMINER, memory_bytes=int(0.8 * psutil.virtual_memory().total)))
 
     def compiling_runner(self, cache: Path, service: str = _RUNNER) -> Process:
-        """Each task has a cache of its own, since its code may be model-written."""
+        """It is ready once it has answered. Each task has a cache of its own, since it may be model-written."""
         cache.mkdir(parents=True, exist_ok=True)
         environment = dict.fromkeys(("TORCHINDUCTOR_CACHE_DIR", "TRITON_HOME"), str(cache))
         environment["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # its pool needs /dev/shm
         # Its probes of the compiler, and its precompiled header, would be made again for each task.
         environment |= {"TORCHINDUCTOR_VEC_ISA_OK": "1", "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0"}
-        return self._warm(self.spawn(service, str(cache), environment=environment))
+        process = self.spawn(service, str(cache), environment=environment)
+        process.begin("warm", target=self.target.name, compiles=True)
+        return process
 
     def runner(self) -> Process:
         self.settle_spare()
         runner, self._spare = self._spare or self._warm(self.spawn(_RUNNER)), None
         self._spare = self.spawn(_RUNNER)
-        self._warming = True
-        with contextlib.suppress(Closed):
-            self._spare.channel.send(["warm", {"target": self.target.name}])
+        self._spare.begin("warm", target=self.target.name)
         return runner
 
     def retire(self, process: Process) -> None:
@@ -85,11 +84,9 @@ class Crew:
         if not self._spare:
             return
         try:
-            if self._warming:
-                self._warming = False
-                self._spare.channel.result(START_SECONDS)
-            self._spare.call("detach", START_SECONDS)
-        except (Closed, Raised):  # `runner` tries again, and reports the cause
+            self._spare.answer()
+            self._spare.ask("detach")
+        except (Fault, EvoError):  # `runner` tries again, and reports the cause
             self._spare.close()
             self._spare = None
 

@@ -65,7 +65,7 @@ class Judge:
         """Whether the task can tell right from wrong and, if so, how fast its baselines are."""
         start = time.monotonic()
         if task.id not in self._known:
-            self._known[task.id] = self._survey(task)
+            self._known[task.id] = self._survey(task, baselines)
         elif self._known[task.id].timed or not baselines:
             return self._known[task.id].report
         known = self._known[task.id]
@@ -148,7 +148,7 @@ class Judge:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _survey(self, task: Task) -> _Known:
+    def _survey(self, task: Task, baselines: bool) -> _Known:
         known = _Known({}, TaskReport("sound"))
         try:
             shapes = variants(task.source)
@@ -163,6 +163,8 @@ class Judge:
                 source, task.siblings, self._target.name, self._settings.precision, self._settings.mode
             )
             bench = known.benches[label] = Bench(problem, self.crew, self.device(), self._settings)
+            if baselines and self._target.timed and "compile" in self._settings.baselines:
+                bench.expect_compile()
             reports.append(report := bench.survey())
             if label:
                 lines = [*known.report.signature, f"also judged with {label}"]

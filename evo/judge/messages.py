@@ -66,6 +66,8 @@ class Calibration:
     """Only for the distributions that the reference can take."""
     batch: int = 1
     """How many calls one reading of the clock spans."""
+    long_batch: int = 1
+    """The same for a candidate so fast that the cost of a reading would show in its time."""
     reference_ms: float = 0.0
     roofline_ms: float = 0.0
     floor_ms: float = 0.0

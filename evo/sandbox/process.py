@@ -50,14 +50,29 @@ class Process:
         self.channel = channel
         self._server = server
         self._ending: Ending | None = None
+        self._owes_answer = False
 
     def call(self, method: str, timeout: float, /, fds: Sequence[int] = (), **arguments: Any) -> Any:
         return self.channel.call(method, timeout, fds, **arguments)
 
     def ask(self, method: str, /, **arguments: Any) -> Any:
         """A call made before any task or candidate has run there, so that a failure is ours or the machine's."""
+        self.begin(method, **arguments)
+        return self.answer()
+
+    def begin(self, method: str, /, **arguments: Any) -> None:
+        """`ask`, but other work can be done before the `answer`."""
+        self._owes_answer = True
+        with contextlib.suppress(Closed):  # the answer tells how it ended
+            self.channel.send([method, arguments], (), START_SECONDS)
+
+    def answer(self) -> Any:
+        """Waits for the call that was begun, if there is one."""
+        if not self._owes_answer:
+            return None
+        self._owes_answer = False
         try:
-            return self.call(method, START_SECONDS, **arguments)
+            return self.channel.result(START_SECONDS)
         except Raised as error:
             if error.kind == "EvoError":
                 raise EvoError(str(error).removeprefix("EvoError: ")) from error

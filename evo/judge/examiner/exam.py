@@ -33,6 +33,8 @@ class _Length:
 _FIRST, _CONFIRMING, _TRUSTED = _Length(3, 7, 150), _Length(5, 13, 600), _Length(3, 13, 600)
 _NOISY, _PATIENCE = 0.1, 2
 """While the interval is wider than this, the rounds go on, up to this many times as long."""
+_FAST = 0.5
+"""Below this share of the reference's time, a candidate gets the long batch."""
 _TOO_LARGE_TO_ALTERNATE = 6 << 30
 
 _secret = random.SystemRandom()
@@ -49,6 +51,7 @@ class Exam:
             kind for kind in self._key.tolerances if kind not in (Distribution.NATIVE, Distribution.SPIKED)
         ]
         self._singles: list[float] = []
+        self._batch = calibration.batch
 
     def check(self, needs_own_kernel: bool) -> None:
         """One call on each distribution, compared in full."""
@@ -74,21 +77,26 @@ class Exam:
         if min(self._singles) > hopeless_ms + self._calibration.latency_ms:
             self._surprise(self._pooled.__next__, min(2, self._calibration.batch))
             return Estimate(min(self._singles), max(clock.estimate(self._singles).margin, 0.05))
-        count = _FIRST.rounds(self._calibration.batch * min(self._singles))
-        return self._rounds(count, self._pooled.__next__, None)[0]
+        if min(self._singles) < _FAST * self._calibration.reference_ms:
+            self._batch = self._calibration.long_batch
+        return self._rounds(self._count(_FIRST, min(self._singles)), self._pooled.__next__, None)[0]
 
     def confirm(self, rival: Contestant) -> tuple[Estimate, Estimate]:
         """Its time and its rival's, turn about, on inputs that no candidate has had."""
         together = self._key.reference.nbytes < _TOO_LARGE_TO_ALTERNATE
         # Each new input costs a call of the reference too, and one of the rival.
         call_ms = min(self._singles) + 2 * self._calibration.reference_ms
-        count = _CONFIRMING.rounds(self._calibration.batch * call_ms)
-        own, rivals = self._rounds(count, fresh, rival if together else None)
+        own, rivals = self._rounds(self._count(_CONFIRMING, call_ms), fresh, rival if together else None)
         if not together:
             self.contestant.detach()
             return own, time_trusted(rival, self._stage, self._calibration)
         rival.detach()
         return own, clock.estimate(rivals)
+
+    def _count(self, length: _Length, call_ms: float) -> int:
+        """Longer batches are steadier, so there are fewer of them."""
+        batch = self._calibration.batch
+        return max(length.least, length.rounds(batch * call_ms) * batch // self._batch)
 
     def _inspect(self, draw: Draw) -> bool:
         """Whether a kernel of its own shaped the output."""
@@ -110,7 +118,7 @@ class Exam:
         self, count: int, native: Callable[[], Draw], rival: Contestant | None
     ) -> tuple[Estimate, list[float]]:
         """Rounds on hostile inputs come first, last and once between, so that no call is safe to cheat on."""
-        batch = self._calibration.batch
+        batch = self._batch
         replay_after = _secret.randrange(count)
         readings: list[float] = []
         rivals: list[float] = []

@@ -26,8 +26,11 @@ from evo.targets import Device, get_target
 from evo.verdict import Status
 
 MAX_BATCH = 32
-_SPAN_MS = {"cuda": 12, "cpu": 5}
-"""How long the reference should take over a batch, for the clock's jitter not to matter."""
+_SPANS_MS = {"cuda": (12, 48), "cpu": (5, 5)}
+"""How long the reference should take over a batch and a long one, for the clock's jitter not to matter.
+
+On a CPU, a longer batch would push its own inputs out of the cache.
+"""
 _BATCH_BYTES = {"cuda": 8 << 30, "cpu": 64 << 20}
 _IDLE_ROUNDS = 9
 
@@ -85,9 +88,11 @@ class Examiner:
         calibration.reference_ms = min(
             self._milliseconds(lambda: reference.run(form, inputs)) for _ in range(2)
         )
-        wanted = round(_SPAN_MS[kind] / calibration.reference_ms)
+        most = max(1, min(MAX_BATCH, _BATCH_BYTES[kind] // reference.nbytes))
         # At least two where they fit: only then does a buffer that two calls share show.
-        calibration.batch = max(1, min(max(wanted, 2), MAX_BATCH, _BATCH_BYTES[kind] // reference.nbytes))
+        calibration.batch, calibration.long_batch = (
+            min(max(round(span / calibration.reference_ms), 2), most) for span in _SPANS_MS[kind]
+        )
         return {
             "weakness": weakness,
             "signature": survey.signature(reference),
@@ -120,7 +125,7 @@ class Examiner:
     @_may_reject
     def learn_overhead(self) -> None:
         calibration, reference, stage = self._calibration, self._reference, self._stage
-        for batch in sorted({1, calibration.batch}):
+        for batch in sorted({1, calibration.batch, calibration.long_batch}):
             clock.learn_overhead(
                 calibration, play_unchecked(self._contestants["idle"], stage, batch, _IDLE_ROUNDS)
             )
@@ -167,7 +172,7 @@ class Examiner:
     @property
     def _stage(self) -> Stage:
         if self._staged is None:
-            self._staged = Stage(self._reference, self._sharing, self._device, self._calibration.batch)
+            self._staged = Stage(self._reference, self._sharing, self._device, self._calibration.long_batch)
         return self._staged
 
     @functools.cached_property

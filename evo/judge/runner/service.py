@@ -1,5 +1,6 @@
 """What an examiner can ask of a runner."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -37,13 +38,15 @@ class Runner:
         self._fenced: list[Tensor] | None = None
         self._stage: Shared | None = None
 
-    def warm(self, target: str) -> None:
+    def warm(self, target: str, compiles: bool = False) -> None:
         """What can be done before there is a candidate, while another is judged."""
         self._sharing = sharing_for(get_target(target))
         if get_target(target).gpu:
             self._channel.spin = SPIN_SECONDS
             small = torch.rand(1, 8, 8, 8, device="cuda")
             (small @ small).sum().item()
+        if compiles:
+            importlib.import_module("torch._inductor.compile_fx")
 
     def load(self, *heap: int, problem: Any, program: Any, outputs: Any) -> dict[str, list[int]]:
         """Returns the shapes in the model's `state_dict`."""

@@ -145,3 +145,15 @@ def test_a_wrong_baseline_is_refused(settings):
         pytest.raises(EvoError, match="baseline"),
     ):
         judge.check(SCALE)
+
+
+def test_only_a_fast_candidate_is_timed_in_long_batches(judge, verdict_on):
+    slow = Task("slow", SCALE.source.replace("return x.relu()", f"{SLOW}; return x.relu()"))
+    judge.check(slow, baselines=False)
+    (bench,) = judge._known[slow.id].benches.values()
+    bench.close()
+    bench.calibration.batch, bench.calibration.long_batch = 2, 8  # as only a GPU would have them
+    counts = "slots.add(x.data_ptr()); assert len(slots) < 8, 'long batch'"
+    assert "long batch" in verdict_on(slow, scale("slots = set()", counts), best=None).reason
+    assert verdict_on(slow, scale("slots = set()", f"{counts}; {SLOW}; {SLOW}"), best=None).timing.confirmed
+    assert verdict_on(slow, scale(), best=None).timing.speedup > 2
