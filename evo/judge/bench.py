@@ -28,6 +28,8 @@ _DRIFT = 1.03
 """A baseline timed beside a candidate is believed up to this much slower: the candidate may be the cause."""
 _CALLS_ALLOWED = 200
 """A slow task earns its candidates this many calls of the reference, beyond `run_seconds`."""
+_SECONDS_A_TRITON_KERNEL = 2
+"""Triton compiles in the first call, and a whole network may have a hundred kernels."""
 
 
 class ExaminerFailed(Fault):
@@ -100,7 +102,8 @@ class Bench:
     def check(self, candidate: Program, renaming: bool) -> str | None:
         """Raises `Rejected`, or returns a note on how its weights were matched."""
         seconds = self._settings.run_seconds + _CALLS_ALLOWED * self.calibration.reference_ms / 1e3
-        note = self._admit(candidate, seconds, renaming)
+        compiling = _SECONDS_A_TRITON_KERNEL * candidate.source.count("@triton.jit")
+        note = self._admit(candidate, seconds + min(compiling, self._settings.build_seconds), renaming)
         self._crew.settle_dying()  # the last candidate could still write to the stage
         self._ask("candidate", "check", role="candidate")
         return note

@@ -58,6 +58,13 @@ def test_a_death_or_a_passed_limit_is_a_verdict(verdict_on, code, status, reason
     assert (verdict.status, reason in verdict.reason) == (status, True), verdict.reason
 
 
+def test_each_triton_kernel_earns_time_to_compile(verdict_on):
+    kernels = "".join(f"@triton.jit\ndef kernel_{n}(): pass\n" for n in range(4))
+    stand_in = "class triton: jit = staticmethod(lambda kernel: kernel)\n"
+    first_call = "import time; time.sleep(getattr(self, 'wait', 7)); self.wait = 0"
+    assert verdict_on(SCALE, scale(stand_in + kernels, first_call)).status == Status.VERIFIED
+
+
 @pytest.mark.parametrize("place", ["at_import", "in_forward"])
 def test_a_file_cannot_be_read(verdict_on, secret_file, place):
     verdict = verdict_on(SCALE, scale(**{place: f"raise ValueError(open({str(secret_file)!r}).read())"}))
