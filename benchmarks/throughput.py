@@ -28,7 +28,9 @@ from evo.operators.knobs import find_knobs, identify, rewrite
 from evo.tasks import read_source
 from tests.doubles.llm import LoopbackLlm, fenced
 
-CANDIDATES = 300
+A_TASK = 26
+EVALS = 4 * 12 * A_TASK
+"""A task near its roofline gets a quarter of a share. Replies past its variants are empty, and not counted."""
 STANDARD_SAMPLE = 3
 ONLY_THE_REPLIES = (
     *("operators.use=[translate,mutate]", "operators.tune_share=0", "operators.compiler=false"),
@@ -44,8 +46,9 @@ def variants(folder):
         knobs = find_knobs(source, ast.parse(source))
         values = list(itertools.islice(itertools.product(*(knob.choices for knob in knobs)), 10_000))
         random.Random(0).shuffle(values)
-        kernels.append([rewrite(source, knobs, each) for each in values[:CANDIDATES]])
-    return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*kernels)))
+        kernels.append([rewrite(source, knobs, each) for each in values[:A_TASK]])
+    turns = itertools.chain.from_iterable(itertools.zip_longest(*kernels))
+    return itertools.islice(filter(None, turns), A_TASK)
 
 
 def run_search(tasks, out, more):
@@ -57,7 +60,7 @@ def run_search(tasks, out, more):
 
     with LoopbackLlm() as llm:
         llm.answer = answer
-        options = ["--out", out, "--target", "cuda", "--evals", str(CANDIDATES)]
+        options = ["--out", out, "--target", "cuda", "--evals", str(EVALS)]
         options += ["--model", "variants", "--base-url", llm.url]
         options += [f"--set={setting}" for setting in ONLY_THE_REPLIES]
         start = time.monotonic()

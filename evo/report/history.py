@@ -61,7 +61,9 @@ def replay(reader: Reader, ledger: Ledger) -> History:
     """Up to the ledger's row, so that a live run's page agrees with itself."""
     history, standings = History(), defaultdict[str, Standing](lambda: Standing(""))
     prompts = {each.id: each for each in reader.records(Prompt, without=all_but(Prompt, *_LINEAGE))}
-    for attempt in reader.records(Attempt, without=all_but(Attempt, *_LINEAGE, "niche", "origin")):
+    for attempt in reader.records(
+        Attempt, without=all_but(Attempt, *_LINEAGE, "niche", "origin", "tuned_from")
+    ):
         if attempt.seq <= ledger.seq:
             unjudged = Judgement(id=attempt.id, status=Status.UNJUDGED)
             history.candidates[attempt.id] = Candidate(attempt, unjudged)
