@@ -29,6 +29,7 @@ class Crew:
         self._files = [str(path) for pattern in target.device_files for path in Path("/dev").glob(pattern)]
         self._folders, self._environment = target.folders(), target.environment()
         modules = [service.partition(":")[0] for service in (_EXAMINER, _RUNNER)]
+        modules += ["evo.judge.runner.triton"] if target.gpu else []
         self.server = ForkServer(modules, confined=self.confined)
         self._spare: Process | None = None
         self._dying: list[Process] = []

@@ -1,6 +1,6 @@
 """Where a run's speedups came from, as two Markdown tables.
 
-    python -m benchmarks.winners RUN
+    python -m benchmarks.gains RUN
 
 Every figure is over the fastest baseline. A later stage shows only a gain that was beyond noise.
 """
