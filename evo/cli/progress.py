@@ -12,6 +12,7 @@ from rich.text import Text
 from evo.cli.results import console, task_table, totals
 from evo.summary import Summary
 from evo.terminal import inert
+from evo.verdict import Status
 
 LINE_SECONDS = 10
 LOGGERS = ("evo", "actors")
@@ -44,8 +45,8 @@ class Display(logging.Handler):
         self._say(record.getMessage())
 
     def update(self, summary: Summary) -> None:
-        if self._first is None or self._first[1] == summary.judged:  # start-up is no part of the rate
-            self._first = (time.monotonic(), summary.judged)
+        if self._first is None or self._first[1] == _examined(summary):  # start-up is no part of the rate
+            self._first = (time.monotonic(), _examined(summary))
         if self._console.is_interactive:
             self._redraw(summary)
         else:
@@ -69,7 +70,7 @@ class Display(logging.Handler):
 
     def _totals(self, summary: Summary) -> str:
         assert self._first is not None
-        seconds, judged = time.monotonic() - self._first[0], summary.judged - self._first[1]
+        seconds, judged = time.monotonic() - self._first[0], _examined(summary) - self._first[1]
         rate = f" {3600 * judged / seconds:,.0f} verdicts an hour." if judged > 1 else ""
         minutes, rest = divmod(int(time.monotonic() - self._started), 60)
         return f"[{minutes}:{rest:02d}] {totals(summary)}{rate}"
@@ -77,3 +78,8 @@ class Display(logging.Handler):
     def _say(self, line: str) -> None:
         with contextlib.suppress(OSError, SystemExit):  # rich exits on a closed pipe, and a search must not
             self._console.print(Text(inert(line)), soft_wrap=True)
+
+
+def _examined(summary: Summary) -> int:
+    """Empty and repeated replies cost the judges nothing, and would flatter their rate."""
+    return summary.judged - sum(summary.statuses.get(free, 0) for free in (Status.UNPARSED, Status.DUPLICATE))
