@@ -22,6 +22,11 @@ def times(speedups):
     return [f"{speedup:.2f}x" if speedup else "failed" for speedup in speedups]
 
 
+def first_and_best(candidates, crowned):
+    first = candidates[0].verdict.speedup or 0
+    return [first, max([first, *(c.verdict.speedup for c in candidates if c.attempt.id in crowned)])]
+
+
 def main(folder):
     run = Run.open(folder)
     ledger = run.ledger()
@@ -32,19 +37,16 @@ def main(folder):
         made = [each for each in history.candidates.values() if each.attempt.task_id == task_id]
         replies = sorted((c for c in made if c.attempt.id in history.model_of), key=lambda c: c.attempt.id)
         if replies and standing.best:
-            first, best = replies[0].verdict.speedup or 0, standing.best.verdict
-            later = max([first, *(c.verdict.speedup for c in replies if c.attempt.id in crowned)])
-            stages.append([first, later, best.speedup])
+            best, baselines = standing.best.verdict, standing.check.baseline_ms
+            stages.append([*first_and_best(replies, crowned), best.speedup])
             ms = [
-                f"{each:.3g}"
-                for each in (*map(standing.check.baseline_ms.get, ("eager", "compile")), best.ms)
+                f"{ms:.3g}" if ms else ""
+                for ms in (baselines.get("eager"), baselines.get("compile"), best.ms)
             ]
             verified = f"{sum(c.verdict.accepted for c in replies)} of {len(replies)}"
             searched.append([standing.name, *ms, verified, *times(stages[-1])])
         if own := [c for c in made if c.attempt.author == COMPILER]:
-            seed = own[0].verdict.speedup or 0
-            tuned = max([seed, *(c.verdict.speedup for c in own if c.attempt.id in crowned)])
-            compiled.append([standing.name, len(own) - 1, *times([seed, tuned])])
+            compiled.append([standing.name, len(own) - 1, *times(first_and_best(own, crowned))])
     # With no verified reply, a user keeps the baseline.
     means = [geometric_mean(speedup or 1 for speedup in column) for column in zip(*stages, strict=True)]
     heads = ["eager ms", "compile ms", "winner ms", "replies verified", "first reply", "all replies", "tuned"]

@@ -10,7 +10,7 @@ def summary(**statuses):
     return Summary("run", running=True, target="cpu", device=None, tasks=[], **counts, **spend)
 
 
-def test_the_rate_leaves_out_replies_that_no_judge_or_builder_saw(monkeypatch, capsys):
+def test_the_rate_leaves_out_empty_and_repeated_replies(monkeypatch, capsys):
     clock = SimpleNamespace(monotonic=lambda: 0)
     monkeypatch.setattr(progress, "time", clock)
     with progress.Display(as_json=False) as display:
